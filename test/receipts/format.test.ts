@@ -7,6 +7,7 @@ import { CheckpointChain, openCheckpoint } from "../../src/formats/receipt/check
 import { readDecision, signDecision } from "../../src/formats/receipt/line.js";
 import { MerkleTree } from "../../src/formats/receipt/merkle.js";
 import { parseReceipt, verifyReceipt } from "../../src/formats/receipt/receipt.js";
+import { ENDINGS, readSettlement, signSettlement } from "../../src/formats/receipt/settlement.js";
 import { describeVectors } from "../support/requires.js";
 import { decision, refusal } from "./support.js";
 
@@ -14,8 +15,8 @@ const signer = parsePrivateKey(generatePrivateKey());
 const sign = (changes = {}, key = signer) =>
   signDecision(decision(changes), { writer: "w", seq: 1 }, key).line;
 
-describeVectors("receipt", (text) => {
-  it.each(JSON.parse(text).cases)("$id", ({ receipt, expected }) => {
+describeVectors("receipt", (vectors) => {
+  it.each(JSON.parse(vectors).cases)("$id", ({ receipt, expected }) => {
     expect(verifyReceipt(receipt, [])).toEqual(expected);
     expect(verifyReceipt(JSON.stringify(receipt, null, 2), [receipt.kernel_key]).ok).toBe(
       expected.signature_valid && expected.parameter_hash_valid,
@@ -23,19 +24,36 @@ describeVectors("receipt", (text) => {
   });
 });
 
+const text = fc.oneof(fc.string(), fc.string({ unit: "binary" }));
+const texts = fc.array(text);
+const some = (required, optional) =>
+  fc.record({ ...required, ...optional }, { requiredKeys: Object.keys(required) });
+const names = {
+  policy_hash: text,
+  tool_server: text,
+  tool_name: text,
+  capability_id: text,
+  request_id: text,
+};
+
 it("writes any decision as a canonical line that verifies and reads back", () => {
-  const text = fc.oneof(fc.string(), fc.string({ unit: "binary" }));
-  const texts = fc.array(text);
   const object = fc.dictionary(text, fc.oneof(fc.jsonValue(), fc.bigInt(2n ** 53n, 2n ** 64n - 1n)));
-  const some = (required, optional) =>
-    fc.record({ ...required, ...optional }, { requiredKeys: Object.keys(required) });
   const call = some(
     { method: text, host: text, path: text, body: fc.constantFrom("complete", "partial", "not shown") },
     {
       body_sha256: text,
       body_length: fc.nat(),
       headers: fc.dictionary(text, fc.option(text)),
-      mcp: some({ kind: text }, { method: text, name: text, arguments: object }),
+      mcp: some(
+        { kind: text },
+        {
+          method: text,
+          name: text,
+          parent: text,
+          arguments: object,
+          argument_digests: fc.dictionary(text, text),
+        },
+      ),
     },
   );
   const caller = some(
@@ -50,13 +68,6 @@ it("writes any decision as a canonical line that verifies and reads back", () =>
       rejection: text,
     },
   );
-  const names = {
-    policy_hash: text,
-    tool_server: text,
-    tool_name: text,
-    capability_id: text,
-    request_id: text,
-  };
   const decisions = some(
     { ...names, time_ms: fc.nat(2 ** 45), call, caller, shadow: fc.boolean() },
     {
@@ -84,6 +95,49 @@ it("writes any decision as a canonical line that verifies and reads back", () =>
     }),
     { seed: 1, numRuns: 300 },
   );
+});
+
+it("writes any settlement as a canonical line that verifies and reads back", () => {
+  const amount = fc.nat().map(String);
+  const user = fc.record({ issuer: text, subject: text });
+  const caller = some(
+    { kind: fc.constant("jwt") },
+    { issuer: text, subject: text, on_behalf_of: user, token_ids: texts },
+  );
+  const settlements = some(
+    { ...names, time_ms: fc.nat(2 ** 45), delivery: text, ending: fc.constantFrom(...ENDINGS), caller },
+    {
+      decision_id: text,
+      trace_id: text,
+      route: text,
+      shadow: fc.boolean(),
+      status: fc.nat(),
+      is_tool_error: fc.boolean(),
+      result: fc.record({ sha256: text, length: fc.nat() }),
+      charge: some({ currency: text, held: amount, charged: amount, basis: text }, { reported: amount }),
+    },
+  );
+  fc.assert(
+    fc.property(settlements, (settlement) => {
+      const { id, line } = signSettlement(settlement, { writer: "w", seq: 7 }, signer);
+      expect(canonical(parseReceipt(line))).toBe(line);
+      expect(verifyReceipt(line, [signer.publicKey])).toMatchObject({ ok: true, result: "Observed" });
+      expect(canonical(readSettlement(parseReceipt(line)))).toBe(
+        canonical({ id, writer: "w", seq: 7, settlement }),
+      );
+    }),
+    { seed: 1, numRuns: 300 },
+  );
+});
+
+it("gives a second receipt to a call whose name was cut inside a surrogate pair", () => {
+  const { call: _, ...facts } = decision({ tool_name: "😀".slice(0, 1) });
+  const { line } = signSettlement(
+    { ...facts, delivery: "d", ending: "complete" },
+    { writer: "w", seq: 1 },
+    signer,
+  );
+  expect(verifyReceipt(line, [signer.publicKey])).toMatchObject({ ok: true });
 });
 
 it("reads back arguments nested to the limit, and a text cut inside a surrogate pair", () => {

@@ -1,13 +1,18 @@
 import { sha256Hex } from "#primitives";
-import { canonical, isPlain } from "../json/canonical.js";
+import { canonical } from "../json/canonical.js";
 import { isJsonObject, JsonError, type JsonObject, member } from "../json/json.js";
 import type { Signer } from "../keys/keys.js";
-import type { Decision, RecordedBudget, RecordedCall, RecordedCaller, RecordedDenial } from "./decision.js";
-import { signedText } from "./receipt.js";
+import type {
+  Decision,
+  RecordedBudget,
+  RecordedCall,
+  RecordedDenial,
+  RecordedMcpMessage,
+} from "./decision.js";
 import { assertSchema } from "./statement.js";
+import { callerText, following, NO_OUTPUT, optional, quote, signedLine } from "./text.js";
 
-// A Decision as one line of the log. This runs on every call, so the members are written out in canonical
-// order and nothing is sorted or serialized twice. A property test holds the result to `canonical`.
+// A Decision as one line of the log.
 
 const SCHEMA = "chio-authz.decision.v1";
 
@@ -24,9 +29,6 @@ export interface RecordedDecision extends Place {
   readonly id: string;
   readonly decision: Decision;
 }
-
-/** An authorizer sees no output, for which Chio hashes the text `null`. */
-const NO_OUTPUT = sha256Hex("null");
 
 export function signDecision(decision: Decision, place: Place, signer: Signer): { id: string; line: string } {
   const { shadow, refusal } = decision;
@@ -46,14 +48,7 @@ export function signDecision(decision: Decision, place: Place, signer: Signer): 
     `"timestamp":${Math.floor(decision.time_ms / 1000)},"tool_name":${quote(decision.tool_name)},` +
     `"tool_origin":"caller_executed","tool_server":${quote(decision.tool_server)},` +
     `"trust_level":"${shadow ? "advisory" : "mediated"}"}`;
-
-  const body = beforeId + beforeSignature + rest;
-  const id = sha256Hex(body);
-  const signature = signer.sign(signedText(body, id));
-  // Hashing has made the body one flat text, and slices of that spare joining its hundred parts again.
-  const [idAt, signatureAt] = [beforeId.length, body.length - rest.length];
-  const start = `${body.slice(0, idAt)}"id":"${id}",${body.slice(idAt, signatureAt)}`;
-  return { id, line: `${start}"signature":"${signature}",${body.slice(signatureAt)}` };
+  return signedLine(beforeId, beforeSignature, rest, signer);
 }
 
 function callText(call: RecordedCall): string {
@@ -61,9 +56,18 @@ function callText(call: RecordedCall): string {
     `{"body":"${call.body}",${optional("body_form", call.body_form)}${optional("body_length", call.body_length)}` +
     `${optional("body_members", call.body_members)}${optional("body_read", call.body_read)}` +
     `${optional("body_sha256", call.body_sha256)}${optional("headers", call.headers)}` +
-    `"host":${quote(call.host)},${optional("ip", call.ip)}${optional("mcp", call.mcp)}` +
+    `"host":${quote(call.host)},${optional("ip", call.ip)}` +
+    (call.mcp ? `"mcp":${mcpText(call.mcp)},` : "") +
     `"method":${quote(call.method)},"path":${quote(call.path)}` +
     (call.query ? `,"query":${canonical(call.query)}}` : "}")
+  );
+}
+
+function mcpText(mcp: RecordedMcpMessage): string {
+  return (
+    `{${optional("argument_digests", mcp.argument_digests)}${optional("arguments", mcp.arguments)}` +
+    `"kind":${quote(mcp.kind)}${following("method", mcp.method)}${following("name", mcp.name)}` +
+    `${following("parent", mcp.parent)}}`
   );
 }
 
@@ -74,12 +78,14 @@ function verdictText(refusal: RecordedDenial | undefined): string {
 }
 
 function metadataText(decision: Decision, { writer, seq }: Place): string {
+  const { cost } = decision;
   return (
     `{${optional("approval_id", decision.approval_id)}${optional("approval_token", decision.approval_token)}` +
     `${optional("approvals", decision.approvals)}` +
     (decision.budgets ? `"budgets":[${decision.budgets.map(budgetText).join(",")}],` : "") +
-    `"caller":${callerText(decision.caller)},${optional("cost", decision.cost)}${optional("cut", decision.cut)}` +
-    `${optional("data", decision.data)}${optional("file", decision.file)}${optional("flow", decision.flow)}` +
+    `"caller":${callerText(decision.caller)},` +
+    (cost ? `"cost":{"currency":${quote(cost.currency)},"units":${quote(cost.units)}},` : "") +
+    `${optional("cut", decision.cut)}${optional("data", decision.data)}${optional("file", decision.file)}${optional("flow", decision.flow)}` +
     `${optional("intent_sha256", decision.intent_sha256)}` +
     `${optional("line", decision.line)}${optional("peer", decision.peer)}` +
     (decision.refusal ? `"refusal":${denialText(decision.refusal)},` : "") +
@@ -94,40 +100,11 @@ function budgetText({ counter, left, currency }: RecordedBudget): string {
   return `{"counter":${quote(counter)},${unit}"left":${quote(left)}}`;
 }
 
-function callerText(caller: RecordedCaller): string {
-  const members =
-    `${optional("claims", caller.claims)}${optional("issuer", caller.issuer)}"kind":"${caller.kind}"` +
-    `${following("on_behalf_of", caller.on_behalf_of)}` +
-    `${following("rejection", caller.rejection)}${following("scopes", caller.scopes)}` +
-    `${following("subject", caller.subject)}${following("token_ids", caller.token_ids)}` +
-    following("token_sha256", caller.token_sha256);
-  return `{${members}}`;
-}
-
 function denialText({ code, detail, guard, reason, step }: RecordedDenial): string {
   return (
     `{"code":${quote(code)},"detail":${quote(detail)},"guard":${quote(guard)},` +
     `"reason":${quote(reason)}${following("step", step)}}`
   );
-}
-
-/** A member that comes before one that is always there. */
-function optional(name: string, value: unknown): string {
-  return value === undefined ? "" : `"${name}":${valueText(value)},`;
-}
-
-/** A member that comes after the last one that is always there. */
-function following(name: string, value: unknown): string {
-  return value === undefined ? "" : `,"${name}":${valueText(value)}`;
-}
-
-function valueText(value: unknown): string {
-  return typeof value === "string" ? quote(value) : canonical(value);
-}
-
-/** Half a surrogate pair, as in a text that was cut short, must not cost a decision its receipt. */
-function quote(text: string): string {
-  return isPlain(text) ? `"${text}"` : JSON.stringify(text.toWellFormed());
 }
 
 /** The reverse of `signDecision`. It checks no signature, and of the shape only what every reader leans on. */

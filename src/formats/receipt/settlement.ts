@@ -1,10 +1,9 @@
 import { sha256Hex } from "#primitives";
-import { canonical, digestOf } from "../json/canonical.js";
 import { isJsonObject, JsonError, type JsonObject, member } from "../json/json.js";
 import type { Signer } from "../keys/keys.js";
 import type { Decision, RecordedCaller } from "./decision.js";
 import type { Place } from "./line.js";
-import { signedText } from "./receipt.js";
+import { callerText, following, NO_OUTPUT, optional, quote, signedLine } from "./text.js";
 
 // The second receipt of a delivery, which says how an allowed call ended. To Chio it is an observation.
 
@@ -60,38 +59,44 @@ export interface RecordedSettlement extends Place {
 
 export function signSettlement(
   settlement: Settlement,
-  { writer, seq }: Place,
+  place: Place,
   signer: Signer,
 ): { id: string; line: string } {
-  const { policy_hash, tool_server, tool_name, capability_id, ...facts } = settlement;
-  const parameters = { delivery: facts.delivery };
-  // Written out once, in three runs of members, between which the id and the signature sort.
-  const membersOf = (members: object): string => canonical(members).slice(1, -1);
-  const beforeId = membersOf({
-    action: { parameters, parameter_hash: digestOf(parameters) },
-    boundary_class: "detect_only",
-    capability_id,
-    content_hash: facts.result?.sha256 ?? digestOf(null),
-  });
-  const beforeSignature = membersOf({
-    kernel_key: signer.publicKey,
-    metadata: { schema: SCHEMA, writer, seq, ...facts },
-    observation_outcome: "observed",
-    policy_hash,
-    receipt_kind: "trace_observation",
-    redaction_mode: "none",
-  });
-  const rest = membersOf({
-    timestamp: Math.floor(facts.time_ms / 1000),
-    tool_name,
-    tool_origin: "caller_executed",
-    tool_server,
-    trust_level: "verified",
-  });
-  const body = `{${beforeId},${beforeSignature},${rest}}`;
-  const id = sha256Hex(body);
-  const signature = signer.sign(signedText(body, id));
-  return { id, line: `{${beforeId},"id":"${id}",${beforeSignature},"signature":"${signature}",${rest}}` };
+  const parameters = `{"delivery":${quote(settlement.delivery)}}`;
+  const beforeId =
+    `{"action":{"parameter_hash":"${sha256Hex(parameters)}","parameters":${parameters}},` +
+    `"boundary_class":"detect_only","capability_id":${quote(settlement.capability_id)},` +
+    `"content_hash":${quote(settlement.result?.sha256 ?? NO_OUTPUT)},`;
+  const beforeSignature =
+    `"kernel_key":"${signer.publicKey}","metadata":${metadataText(settlement, place)},` +
+    `"observation_outcome":"observed","policy_hash":${quote(settlement.policy_hash)},` +
+    `"receipt_kind":"trace_observation","redaction_mode":"none",`;
+  const rest =
+    `"timestamp":${Math.floor(settlement.time_ms / 1000)},"tool_name":${quote(settlement.tool_name)},` +
+    `"tool_origin":"caller_executed","tool_server":${quote(settlement.tool_server)},"trust_level":"verified"}`;
+  return signedLine(beforeId, beforeSignature, rest, signer);
+}
+
+function metadataText(settlement: Settlement, { writer, seq }: Place): string {
+  const { charge, result } = settlement;
+  return (
+    `{"caller":${callerText(settlement.caller)},` +
+    (charge ? `"charge":${chargeText(charge)},` : "") +
+    `${optional("decision_id", settlement.decision_id)}"delivery":${quote(settlement.delivery)},` +
+    `"ending":${quote(settlement.ending)},${optional("is_tool_error", settlement.is_tool_error)}` +
+    `"request_id":${quote(settlement.request_id)},` +
+    (result ? `"result":{${optional("length", result.length)}"sha256":${quote(result.sha256)}},` : "") +
+    `${optional("route", settlement.route)}"schema":"${SCHEMA}","seq":${seq},` +
+    `${optional("shadow", settlement.shadow)}${optional("status", settlement.status)}` +
+    `${optional("time_ms", settlement.time_ms)}${optional("trace_id", settlement.trace_id)}"writer":${quote(writer)}}`
+  );
+}
+
+function chargeText({ basis, charged, currency, held, reported }: RecordedCharge): string {
+  return (
+    `{"basis":${quote(basis)},"charged":${quote(charged)},"currency":${quote(currency)},` +
+    `"held":${quote(held)}${following("reported", reported)}}`
+  );
 }
 
 /** The reverse of `signSettlement`, or undefined for a receipt of another format. It checks no signature. */
