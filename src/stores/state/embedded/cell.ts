@@ -15,9 +15,10 @@ export function decode(bytes: Buffer | undefined): Head {
   return bytes ? { used: bytes.readBigUInt64BE(0), expiresAtMs: bytes.readDoubleBE(8) } : UNUSED;
 }
 
-export function encode({ used, expiresAtMs }: Head): Buffer {
-  const bytes = Buffer.allocUnsafe(HEAD_BYTES);
+export function encode({ used, expiresAtMs }: Head, text = ""): Buffer {
+  const bytes = Buffer.allocUnsafe(HEAD_BYTES + Buffer.byteLength(text));
   bytes.writeBigUInt64BE(used, 0);
   bytes.writeDoubleBE(expiresAtMs, 8);
+  if (text) bytes.write(text, HEAD_BYTES);
   return bytes;
 }

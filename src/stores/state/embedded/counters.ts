@@ -45,10 +45,11 @@ export function commitBatch<Call extends { readonly plan: Plan }>(
 
   function commit(plan: Plan): Committed {
     const before = plan.counters.map(({ name }) => read(name));
+    const notes = plan.notes.map(({ name }) => readNote(table, name));
     const committed = settle(
       plan,
       before.map(({ used }) => used),
-      plan.notes.map(({ name }) => readNote(table, name)),
+      notes.map((note) => note?.text),
     );
     const isMade = committed.refused === undefined;
     for (const [index, { name, amount, expiresAtMs }] of plan.counters.entries()) {
@@ -63,7 +64,7 @@ export function commitBatch<Call extends { readonly plan: Plan }>(
         expiresAtMs: Math.max(counter.expiresAtMs, expiresAtMs),
       });
     }
-    if (isMade) for (const note of plan.notes) writeNote(table, note);
+    if (isMade) for (const [index, note] of plan.notes.entries()) writeNote(table, note, notes[index]);
     return committed;
   }
 

@@ -7,20 +7,34 @@ import { relist } from "./listing.js";
 
 const DUE = "due:";
 
-export function readNote(table: CounterTable, name: string): string | undefined {
-  return table.getBinary(name)?.toString("utf8", HEAD_BYTES);
+export interface StoredNote {
+  readonly text: string;
+  /** Zero for one that is never due. */
+  readonly dueAtMs: number;
 }
 
-export function writeNote(table: CounterTable, note: Omit<Plan["notes"][number], "key">): void {
+export function readNote(table: CounterTable, name: string): StoredNote | undefined {
+  // These bytes last only until the next read.
+  const bytes = table.getBinaryFast(name);
+  return (
+    bytes && { text: bytes.toString("utf8", HEAD_BYTES, bytes.length), dueAtMs: Number(decode(bytes).used) }
+  );
+}
+
+/** `before` is what the table holds now. */
+export function writeNote(
+  table: CounterTable,
+  note: Omit<Plan["notes"][number], "key">,
+  before: StoredNote | undefined,
+): void {
   const { name, text, expiresAtMs = 0, dueAtMs = 0 } = note;
   if (text === undefined) return;
   relist(table, note);
-  const wasDueAtMs = Number(decode(table.getBinaryFast(name)).used);
-  if (wasDueAtMs > 0) table.removeSync(dueKey(wasDueAtMs, name));
+  if (before?.dueAtMs) table.removeSync(dueKey(before.dueAtMs, name));
   if (text === null) return void table.removeSync(name);
-  const head = encode({ used: BigInt(dueAtMs), expiresAtMs });
-  table.putSync(name, Buffer.concat([head, Buffer.from(text)]));
-  if (dueAtMs > 0) table.putSync(dueKey(dueAtMs, name), head);
+  const bytes = encode({ used: BigInt(dueAtMs), expiresAtMs }, text);
+  table.putSync(name, bytes);
+  if (dueAtMs > 0) table.putSync(dueKey(dueAtMs, name), bytes.subarray(0, HEAD_BYTES));
 }
 
 export function takeDue(table: CounterTable, nowMs: number, limit: number): string[] {
@@ -28,9 +42,14 @@ export function takeDue(table: CounterTable, nowMs: number, limit: number): stri
   return entries.flatMap(({ key, value }) => {
     table.removeSync(key);
     const name = key.slice(dueKey(0, "").length);
-    const text = readNote(table, name);
-    if (text === undefined) return [];
-    writeNote(table, { name, text, expiresAtMs: decode(value).expiresAtMs, dueAtMs: nowMs + LEASE_MS });
+    const stored = readNote(table, name);
+    if (stored === undefined) return [];
+    const { text } = stored;
+    writeNote(
+      table,
+      { name, text, expiresAtMs: decode(value).expiresAtMs, dueAtMs: nowMs + LEASE_MS },
+      stored,
+    );
     return text;
   });
 }

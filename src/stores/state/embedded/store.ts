@@ -67,7 +67,7 @@ export class EmbeddedStore implements Store {
   listed(prefix: string, nowMs: number): Promise<string[]> {
     return this.#attempt(() =>
       this.#counters.transact((table) =>
-        listedNames(table, prefix, nowMs).flatMap((name) => readNote(table, name) ?? []),
+        listedNames(table, prefix, nowMs).flatMap((name) => readNote(table, name)?.text ?? []),
       ),
     );
   }
