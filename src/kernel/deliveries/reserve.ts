@@ -20,6 +20,7 @@ export function reserve(call: Call): OpenHold {
     dueAtMs: call.nowMs + PATIENCE_MS.reserved,
     by: call.request.delivery === "proxy" ? "proxy" : "caller",
     call: settledCall(call),
+    decisionId: undefined,
     cost: cost && { units: String(cost.units), currency: cost.currency, freeOn: cost.freeOn },
     counters: call.debits
       .filter(({ isRefundable }) => isRefundable)
@@ -40,21 +41,18 @@ export async function handOver(state: State, call: Call, hold: OpenHold, decisio
     !(await moveHold(state, hold, { ...hold, stage, decisionId, dueAtMs: call.nowMs + PATIENCE_MS[stage] }))
   )
     throw new Fault("store", "the call's hold was gone before the call could be answered");
-  const isShadow = ticket.mode === "shadow" || undefined;
-  const watch = {
+  const usage = hold.cost && call.cost?.actual;
+  const { mcp } = ticket;
+  const protocol = call.route.mcp?.protocol;
+  return {
     ticket: writeTicket(ticket),
     owner: sha256Hex(hold.account),
-    usage: hold.cost && call.cost?.actual,
-    isShadow,
+    // On an MCP route, a pointer starts at the result and not at its JSON-RPC envelope.
+    usage: mcp && usage?.json ? { json: usage.json.map((pointer) => `/result${pointer}`) } : usage,
+    mcpMethod: protocol === undefined ? mcp?.method : undefined,
+    a2aMethod: protocol === "a2a" ? mcp?.tool : undefined,
+    isShadow: ticket.mode === "shadow" || undefined,
   };
-  if (ticket.mcp === undefined) return watch;
-  // On an MCP route, a pointer starts at the result and not at its JSON-RPC envelope.
-  const usage = watch.usage?.json
-    ? { json: watch.usage.json.map((pointer) => `/result${pointer}`) }
-    : watch.usage;
-  const protocol = call.route.mcp?.protocol;
-  if (protocol === undefined) return { ...watch, usage, mcpMethod: ticket.mcp.method };
-  return { ...watch, usage, a2aMethod: protocol === "a2a" ? ticket.mcp.tool : undefined };
 }
 
 function settledCall(call: Call): SettledCall {
@@ -63,11 +61,5 @@ function settledCall(call: Call): SettledCall {
     decision;
   const { kind, issuer, subject, on_behalf_of, token_ids } = decision.caller;
   const caller = { kind, issuer, subject, on_behalf_of, token_ids };
-  const facts = { policy_hash, tool_server, tool_name, capability_id, request_id, trace_id, route, shadow };
-  const text = JSON.stringify({ ...facts, caller });
-  if (!text.includes("\\ud")) return { ...facts, caller };
-  // Half a surrogate pair has no canonical form, and must not cost a delivery its receipt.
-  return JSON.parse(text, (_name, value: unknown) =>
-    typeof value === "string" ? value.toWellFormed() : value,
-  );
+  return { policy_hash, tool_server, tool_name, capability_id, request_id, trace_id, route, shadow, caller };
 }
