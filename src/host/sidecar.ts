@@ -1,4 +1,4 @@
-import { type ProcessCall, processResponse } from "../adapters/envoy/processor.js";
+import { processResponse } from "../adapters/envoy/processor.js";
 import { PROCESS, PROCESSOR_NAME, PROCESSOR_PROTO_FILE } from "../adapters/envoy/processor-wire.js";
 import { answerCheck } from "../adapters/envoy/service.js";
 import { CHECK, PROTO_FILE, SERVICE_NAME } from "../adapters/envoy/wire.js";
@@ -6,6 +6,7 @@ import { Watchers } from "../adapters/shared/responses/watchers.js";
 import type { Backend } from "./backends/backend.js";
 import { type DaemonOptions, listenUntilStopped } from "./listeners/daemon.js";
 import type { GrpcService } from "./listeners/grpc-listener.js";
+import { ProcessStream } from "./listeners/process-stream.js";
 import { type Listener, type Responder, respondHere } from "./listeners/responder.js";
 import { Shedder } from "./listeners/shedding.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
@@ -46,9 +47,7 @@ function checkService(backend: Backend, { maxInFlight }: SidecarOptions, telemet
     name: SERVICE_NAME,
     protoFile: PROTO_FILE,
     definition: { Check: CHECK },
-    // The interceptor answers each Check, so none reaches a handler.
-    implementation: {},
-    interceptors: [shedder.interceptor],
+    takeOver: (call) => shedder.takeOver(call),
     beside: [processService(backend, telemetry)],
   };
 }
@@ -68,7 +67,7 @@ function processService(backend: Backend, { metrics, degraded }: Telemetry): Grp
     name: PROCESSOR_NAME,
     protoFile: PROCESSOR_PROTO_FILE,
     definition: { Process: PROCESS },
-    implementation: { Process: (call: ProcessCall) => processResponse(call, processing) },
+    takeOver: (call) => new ProcessStream(call, (stream) => processResponse(stream, processing)),
     stop: () => void setTimeout(() => watchers.close(), RESPONSE_GRACE_MS).unref(),
     finish: () => watchers.close(),
   };

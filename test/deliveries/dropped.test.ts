@@ -1,5 +1,4 @@
 // An allow holds money, so one that nobody acts on must be reported.
-import { Duplex } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { processResponse } from "../../src/adapters/envoy/processor.js";
 import { processingRequest, processingResponse } from "../../src/adapters/envoy/processor-wire.js";
@@ -77,12 +76,11 @@ it("refuses and gives back the call of a caller with too many open responses, an
   );
   const answerTo = (watch) =>
     new Promise((resolve) => {
-      const write = (message) => resolve(processingResponse.decode(message));
-      const call = new Duplex({ objectMode: true, read() {}, write }).on("error", () => {});
-      processResponse(call, { watchers, degraded, onWatch() {} });
+      const send = (message) => resolve(processingResponse.decode(message));
+      const call = processResponse({ read() {}, send, abort() {} }, { watchers, degraded, onWatch() {} });
       const fields = { "chio.watch": { stringValue: JSON.stringify({ ticket: "t", ...watch }) } };
       const metadataContext = { filterMetadata: { "envoy.filters.http.ext_authz": { fields } } };
-      call.push(processingRequest.encode({ requestHeaders: {}, metadataContext }));
+      call.onMessage(processingRequest.encode({ requestHeaders: {}, metadataContext }));
     });
   const WATCHED = { modeOverride: { responseBodyMode: 4 } };
 

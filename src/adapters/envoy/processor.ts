@@ -1,4 +1,4 @@
-import { status as RpcStatus, type ServerDuplexStream } from "@grpc/grpc-js";
+import { z } from "zod";
 import { outcomeIfDropped, type Watch, watchSchema } from "../../contract/delivery.js";
 import { deny } from "../../contract/denials.js";
 import { messageOf, type ReportDegraded } from "../../contract/faults.js";
@@ -12,12 +12,24 @@ import {
   type DecodedHttpHeaders,
   type DecodedProcessingRequest,
   laterRequest,
-  type ProcessingResponse,
   processingRequest,
   processingResponse,
 } from "./processor-wire.js";
 
-export type ProcessCall = ServerDuplexStream<Buffer, Buffer>;
+/** A gRPC stream. It closes with OK by itself, once Envoy has closed its side and every message has been read. */
+export interface ProcessCall {
+  /** Asks for the next message. The first comes unasked. */
+  read(): void;
+  send(message: Buffer): void;
+  /** Closes with an error, after what has been sent. */
+  abort(): void;
+}
+
+export interface ProcessListener {
+  onMessage(message: Buffer): void;
+  /** The call is over, for whatever reason. */
+  onClose(): void;
+}
 
 export interface Processing {
   readonly watchers: Watchers;
@@ -31,33 +43,41 @@ const PROCESSOR_FILTER = "envoy.filters.http.ext_proc";
 
 const [SEND, SKIP] = [1, 2];
 const FULL_DUPLEX_STREAMED = 4;
-const SHOW_THE_BODY: ProcessingResponse = {
+const { encode } = processingResponse;
+const SHOW_THE_BODY = encode({
   requestHeaders: {},
   modeOverride: {
     responseHeaderMode: SEND,
     responseBodyMode: FULL_DUPLEX_STREAMED,
     responseTrailerMode: SEND,
   },
-};
+});
+const SHOW_NOTHING = encode({ requestHeaders: {}, modeOverride: { responseHeaderMode: SKIP } });
+const PASS_REQUEST = encode({ requestHeaders: {} });
+const PASS_HEADERS = encode({ responseHeaders: {} });
+const PASS_WITHOUT_LENGTH = encode({
+  responseHeaders: { response: { headerMutation: { removeHeaders: ["content-length"] } } },
+});
+const PASS_TRAILERS = encode({ responseTrailers: {} });
 
-const SHOW_NOTHING: ProcessingResponse = { requestHeaders: {}, modeOverride: { responseHeaderMode: SKIP } };
+const compiledWatch = z.compile(watchSchema);
 
 const TOO_MANY = `one caller has ${MAX_OPEN_PER_CALLER} watched responses open`;
 const NO_BODY =
   "a list ended before its body was shown; if every list does, ext_proc lacks allow_mode_override";
 
 /** Answers one `ExternalProcessor.Process` call, which is one HTTP request. */
-export function processResponse(call: ProcessCall, processing: Processing): void {
-  new Exchange(call, processing).listen();
+export function processResponse(call: ProcessCall, processing: Processing): ProcessListener {
+  return new Exchange(call, processing);
 }
 
-class Exchange {
+class Exchange implements ProcessListener {
   readonly #call: ProcessCall;
   readonly #processing: Processing;
   #watcher?: Watcher;
   #mustSeeBody = false;
   /** The answer to the headers, while it waits for proof that Envoy shows us the body. */
-  #withheld?: ProcessingResponse;
+  #withheld?: Buffer;
   /** Nothing more is passed on, whatever Envoy still sends. */
   #isStopped = false;
 
@@ -66,36 +86,35 @@ class Exchange {
     this.#processing = processing;
   }
 
-  listen(): void {
-    const call = this.#call;
-    let handled = Promise.resolve();
-    // One message at a time, so that a client that reads slowly slows the upstream.
-    call.on("data", (message: Buffer) => {
-      if (this.#isStopped) return;
-      call.pause();
-      handled = this.#handle(message)
-        .catch((error: unknown) => this.#fail(error))
-        .then(() => void call.resume());
-    });
-    // Closing with OK any sooner would have Envoy pass the rest unjudged.
-    call.on("end", () => handled.then(() => call.end()));
-    call.on("close", () => {
-      if (this.#withheld && !this.#isStopped) this.#processing.degraded("watch_failed", NO_BODY);
-      this.#watcher?.abort();
-    });
+  async onMessage(message: Buffer): Promise<void> {
+    try {
+      await this.#handle(message);
+    } catch (error) {
+      this.#fail(error);
+    }
+    this.#call.read();
+  }
+
+  onClose(): void {
+    if (this.#withheld && !this.#isStopped) this.#processing.degraded("watch_failed", NO_BODY);
+    this.#isStopped = true;
+    this.#watcher?.abort();
   }
 
   async #handle(bytes: Buffer): Promise<void> {
+    if (this.#isStopped) return;
     const message = (this.#watcher ? laterRequest : processingRequest).decode(bytes);
     const { requestHeaders, responseHeaders, responseBody, responseTrailers } = message;
     if (this.#withheld && (responseBody || responseTrailers)) {
-      void this.#send(this.#withheld);
+      this.#send(this.#withheld);
       this.#withheld = undefined;
     }
     if (requestHeaders) {
       if (!message.metadataContext?.filterMetadata[AUTHZ_FILTER])
         throw new Error(`ext_proc must come after ext_authz, and forward the namespace ${AUTHZ_FILTER}`);
-      await this.#begin(watchOf(message));
+      const watch = watchOf(message);
+      if (watch) this.#begin(watch);
+      else this.#send(PASS_REQUEST);
     } else if (responseHeaders) {
       await this.#head(message, responseHeaders);
     } else if (responseBody && this.#watcher) {
@@ -107,24 +126,30 @@ class Exchange {
       if (!responseBody.endOfStream)
         return passed.length > 0 ? this.#send(streamed(passed, false)) : undefined;
       const rest = await this.#watcher.end();
-      if (rest) await this.#send(streamed(rest.length > 0 ? Buffer.concat([passed, rest]) : passed, true));
+      if (rest) this.#send(streamed(rest.length > 0 ? Buffer.concat([passed, rest]) : passed, true));
     } else if (responseTrailers && this.#watcher) {
       const rest = await this.#watcher.end();
-      if (rest?.length) await this.#send(streamed(rest, false));
-      if (rest) await this.#send({ responseTrailers: {} });
+      if (rest?.length) this.#send(streamed(rest, false));
+      if (rest) this.#send(PASS_TRAILERS);
     } else {
       throw new Error("the processing_mode of ext_proc must send headers, and nothing else");
     }
   }
 
-  async #begin(watch: Watch | undefined): Promise<void> {
-    if (!watch) return this.#send({ requestHeaders: {} });
-    const isCrowded = this.#processing.watchers.isCrowded(watch);
-    const watcher = this.#open(watch);
-    if (!isCrowded) return this.#send(SHOW_THE_BODY);
+  #begin(watch: Watch): void {
+    if (this.#processing.watchers.isCrowded(watch)) {
+      this.#shed(watch);
+    } else {
+      this.#open(watch);
+      this.#send(SHOW_THE_BODY);
+    }
+  }
+
+  #shed(watch: Watch): void {
     this.#processing.degraded("load_shed", TOO_MANY);
-    watcher.abort(outcomeIfDropped(watch).ending);
-    return watch.isShadow ? this.#send(SHOW_NOTHING) : this.#stop({ denial: deny("overloaded", TOO_MANY) });
+    this.#open(watch).abort(outcomeIfDropped(watch).ending);
+    if (watch.isShadow) this.#send(SHOW_NOTHING);
+    else this.#stop({ denial: deny("overloaded", TOO_MANY) });
   }
 
   #open(watch: Watch): Watcher {
@@ -143,15 +168,14 @@ class Exchange {
       const late = watch && this.#open(watch);
       if (late && !head.isProxyReply) throw new Error("ext_proc needs request_header_mode: SEND");
       late?.abort("unanswered", head.status);
-      return this.#send({ responseHeaders: {} });
+      return this.#send(PASS_HEADERS);
     }
     const judged = await watcher.head(head);
     if (!judged || (headers.endOfStream && !(await watcher.end()))) return;
-    const removeHeaders = judged.isRewritten ? ["content-length"] : [];
-    const answer = { responseHeaders: { response: { headerMutation: { removeHeaders } } } };
+    const answer = judged.isRewritten ? PASS_WITHOUT_LENGTH : PASS_HEADERS;
     // An Envoy that ignored the override would take the answer as leave to pass the list unfiltered.
     if (this.#mustSeeBody && judged.isRewritten && !headers.endOfStream) this.#withheld = answer;
-    else await this.#send(answer);
+    else this.#send(answer);
   }
 
   #fail(error: unknown): void {
@@ -164,13 +188,11 @@ class Exchange {
     this.#send(lastBytes ? streamed(lastBytes, true) : immediateResponse(denial));
     this.#isStopped = true;
     // Both, since `failure_mode_allow` would forgive an error alone.
-    if (!lastBytes) this.#call.emit("error", { code: RpcStatus.ABORTED, details: "the response was ended" });
+    if (!lastBytes) this.#call.abort();
   }
 
-  /** Resolves once the message has left this process. */
-  #send(response: ProcessingResponse): Promise<void> {
-    if (this.#isStopped || !this.#call.writable) return Promise.resolve();
-    return new Promise((sent) => this.#call.write(processingResponse.encode(response), () => sent()));
+  #send(response: Buffer): void {
+    if (!this.#isStopped) this.#call.send(response);
   }
 }
 
@@ -178,7 +200,7 @@ function watchOf({ metadataContext }: DecodedProcessingRequest): Watch | undefin
   const text = metadataContext?.filterMetadata[AUTHZ_FILTER]?.fields["chio.watch"]?.stringValue;
   if (!text) return undefined;
   try {
-    return watchSchema.parse(JSON.parse(text));
+    return compiledWatch.parse(JSON.parse(text));
   } catch {
     // The parser's message would quote the ticket.
     throw new Error("the metadata chio.watch cannot be read");
@@ -190,7 +212,7 @@ function headOf(
   { headers: lines }: DecodedHttpHeaders,
 ): ResponseHead {
   const headers = new Map<string, string>();
-  for (const { key, rawValue } of lines?.headers ?? []) addHeader(headers, key, rawValue.toString());
+  for (const { key, rawValue } of lines?.headers ?? []) addHeader(headers, key, rawValue);
   const status = Number(headers.get(":status") ?? 0);
   const details = attributes[PROCESSOR_FILTER]?.fields["response.code_details"]?.stringValue;
   return {
@@ -203,23 +225,25 @@ function headOf(
   };
 }
 
-function streamed(body: Uint8Array, endOfStream: boolean): ProcessingResponse {
-  return { responseBody: { response: { bodyMutation: { streamedResponse: { body, endOfStream } } } } };
+function streamed(body: Uint8Array, endOfStream: boolean): Buffer {
+  return encode({
+    responseBody: { response: { bodyMutation: { streamedResponse: { body, endOfStream } } } },
+  });
 }
 
 /** Envoy sends it to a client that has no headers yet, and resets the stream of any other. */
-function immediateResponse(denial: Stop["denial"]): ProcessingResponse {
+function immediateResponse(denial: Stop["denial"]): Buffer {
   const { status, headers, body } = (
     denial ? answerDenial({ verdict: "deny", code: denial.code, reason: denial.reason }) : FAIL_CLOSED
   ).response;
-  const setHeaders = headers.map(([key, value]) => ({ header: { key, rawValue: Buffer.from(value) } }));
+  const setHeaders = headers.map(([key, value]) => ({ header: { key, rawValue: value } }));
   const details = `chio_${denial?.code ?? "fail_closed"}`;
-  return {
+  return encode({
     immediateResponse: {
       status: { code: status },
       headers: { setHeaders },
       body: Buffer.from(body),
       details,
     },
-  };
+  });
 }

@@ -5,6 +5,7 @@ import {
   type ServerInterceptingCallInterface,
 } from "@grpc/grpc-js";
 import type { CheckCall } from "../../adapters/envoy/service.js";
+import { sendHeaders } from "./grpc-internals.js";
 
 const OK = { code: RpcStatus.OK, details: "OK" };
 const NOT_UNARY = { code: RpcStatus.UNIMPLEMENTED, details: "a Check has exactly one message" };
@@ -32,6 +33,7 @@ export class CheckStream implements CheckCall {
   }
 
   answer(response: Buffer): void {
+    sendHeaders(this.#call);
     this.#call.sendMessage(response, ignore);
     this.#call.sendStatus(OK);
   }

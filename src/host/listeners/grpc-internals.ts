@@ -11,6 +11,18 @@ export function streamOf(call: ServerInterceptingCallInterface): ServerHttp2Stre
   return (call as unknown as { stream: ServerHttp2Stream }).stream;
 }
 
+const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc+proto" };
+/** Node copies these and sets `endStream`. On Node 20, a copy that gains a member gets a hidden class of its own. */
+const RESPONSE_OPTIONS = { waitForTrailers: true, endStream: false, sendDate: false };
+
+/** As `sendMetadata`, less the optional headers, which grpc-js and Node would put together afresh for each call. */
+export function sendHeaders(call: ServerInterceptingCallInterface): void {
+  const base = call as unknown as { metadataSent: boolean; checkCancelled(): boolean };
+  if (base.metadataSent || base.checkCancelled()) return;
+  base.metadataSent = true;
+  streamOf(call).respond(RESPONSE_HEADERS, RESPONSE_OPTIONS);
+}
+
 /** Where Node keeps a connection's open streams. */
 export function stateOf(session: Http2Session): { streams?: Map<number, unknown> } | undefined {
   const key = Object.getOwnPropertySymbols(session).find(({ description }) => description === "state");

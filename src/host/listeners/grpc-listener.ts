@@ -2,6 +2,8 @@ import type { Socket } from "node:net";
 import {
   Server,
   ServerCredentials,
+  ServerInterceptingCall,
+  type ServerInterceptingCallInterface,
   type ServerInterceptor,
   type ServiceDefinition,
   type UntypedServiceImplementation,
@@ -9,17 +11,20 @@ import {
 import { protoPath as HEALTH_PROTO, HealthImplementation } from "grpc-health-check";
 import type { TlsFiles } from "../../files/tls.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
-import { tolerateCancellations } from "./grpc-internals.js";
+import { releaseEndedStreams, streamOf, tolerateCancellations } from "./grpc-internals.js";
 import { addReflection } from "./reflection.js";
 import { followTls } from "./tls.js";
+
+type CallListener = Parameters<ServerInterceptingCallInterface["start"]>[0];
 
 export interface GrpcService {
   /** The full name, under which it also reports its health. */
   readonly name: string;
   readonly protoFile: string;
   readonly definition: ServiceDefinition;
-  readonly implementation: UntypedServiceImplementation;
-  readonly interceptors?: ServerInterceptor[];
+  readonly implementation?: UntypedServiceImplementation;
+  /** In place of an implementation: gets each call when its headers arrive, and listens to the rest. */
+  takeOver?(call: ServerInterceptingCallInterface): CallListener;
   /** Called when the drain begins, and then when it ends, for a service that has long-lived streams to end. */
   drain?(): void;
   stop?(): void;
@@ -46,14 +51,14 @@ const SHUTDOWN_GRACE_MS = 4000;
 
 /** Serves a service and those beside it, with gRPC health and reflection. */
 export function grpcListener(service: GrpcService, options: GrpcOptions, telemetry: Telemetry): GrpcListener {
+  const services = [service, ...(service.beside ?? [])];
   const server = new Server({
     "grpc.max_receive_message_length": options.maxMessageBytes,
     "grpc.enable_channelz": 0,
-    interceptors: service.interceptors,
+    interceptors: [interceptorFor(services)],
   });
   tolerateCancellations(server);
-  const services = [service, ...(service.beside ?? [])];
-  for (const { definition, implementation } of services) server.addService(definition, implementation);
+  for (const { definition, implementation = {} } of services) server.addService(definition, implementation);
   const protoFiles = [...services.map(({ protoFile }) => protoFile), HEALTH_PROTO];
   const names = ["", ...services.map(({ name }) => name)];
   addReflection(server, protoFiles);
@@ -80,6 +85,19 @@ export function grpcListener(service: GrpcService, options: GrpcOptions, telemet
       for (const connection of connections) connection.destroy();
       for (const each of services) await each.finish?.();
     },
+  };
+}
+
+function interceptorFor(services: readonly GrpcService[]): ServerInterceptor {
+  const takers = new Map(
+    services.flatMap(({ definition, takeOver }) =>
+      Object.values(definition).map(({ path }) => [path, takeOver] as const),
+    ),
+  );
+  return ({ path }, call) => {
+    releaseEndedStreams(streamOf(call));
+    const takeOver = takers.get(path);
+    return new ServerInterceptingCall(call, takeOver && { start: () => call.start(takeOver(call)) });
   };
 }
 

@@ -1,15 +1,9 @@
-import {
-  type Deadline,
-  ServerInterceptingCall,
-  type ServerInterceptingCallInterface,
-  type ServerInterceptor,
-} from "@grpc/grpc-js";
+import type { Deadline, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import { type CheckCall, overloadedResponse, senderOf } from "../../adapters/envoy/service.js";
-import { CHECK } from "../../adapters/envoy/wire.js";
 import { OVERLOADED } from "../../adapters/shared/denial.js";
 import type { Telemetry } from "../telemetry/telemetry.js";
 import { CheckStream } from "./check-stream.js";
-import { releaseEndedStreams, streamOf } from "./grpc-internals.js";
+import { streamOf } from "./grpc-internals.js";
 import { Turns } from "./turns.js";
 
 type Judge = (call: CheckCall) => Promise<Buffer>;
@@ -58,14 +52,12 @@ export class Shedder {
    * Takes a Check over when its headers arrive. A handler is too late for that: under load the message waits
    * behind flow control, and grpc-js gathers it whole, beside a thousand others.
    */
-  readonly interceptor: ServerInterceptor = ({ path }, call) => {
-    releaseEndedStreams(streamOf(call));
-    if (path !== CHECK.path) return new ServerInterceptingCall(call);
+  takeOver(call: ServerInterceptingCallInterface): CheckStream {
     const lateAt = performance.now() + patienceMs(call.getDeadline());
     const check = new CheckStream(call, () => this.#admit(check, lateAt));
     this.#boundUpload(call, check, lateAt);
-    return new ServerInterceptingCall(call, { start: () => call.start(check) });
-  };
+    return check;
+  }
 
   /** Judges a call only after all that has arrived is read, since its cancellation may be among that. */
   #admit(check: CheckStream, lateAt: number): void {

@@ -1,7 +1,9 @@
 // Generated from external_processor.proto by scripts/proto-types.ts. Do not edit.
 // X is a message as it is written. DecodedX is what protobufjs reads, with zero values filled in.
-export interface ProcessingRequest { readonly requestHeaders?: HttpHeaders; readonly responseHeaders?: HttpHeaders; readonly responseBody?: HttpBody; readonly responseTrailers?: HttpTrailers; readonly metadataContext?: Metadata; readonly attributes?: Readonly<Record<string, Struct>> }
-export interface DecodedProcessingRequest { readonly requestHeaders: DecodedHttpHeaders | null; readonly responseHeaders: DecodedHttpHeaders | null; readonly responseBody: DecodedHttpBody | null; readonly responseTrailers: DecodedHttpTrailers | null; readonly metadataContext: DecodedMetadata | null; readonly attributes: Readonly<Record<string, DecodedStruct>> }
+export interface ProcessingRequest { readonly requestHeaders?: RequestHeaders; readonly responseHeaders?: HttpHeaders; readonly responseBody?: HttpBody; readonly responseTrailers?: HttpTrailers; readonly metadataContext?: Metadata; readonly attributes?: Readonly<Record<string, Struct>> }
+export interface DecodedProcessingRequest { readonly requestHeaders: DecodedRequestHeaders | null; readonly responseHeaders: DecodedHttpHeaders | null; readonly responseBody: DecodedHttpBody | null; readonly responseTrailers: DecodedHttpTrailers | null; readonly metadataContext: DecodedMetadata | null; readonly attributes: Readonly<Record<string, DecodedStruct>> }
+export interface RequestHeaders {  }
+export interface DecodedRequestHeaders {  }
 export interface HttpHeaders { readonly headers?: HeaderMap; readonly endOfStream?: boolean }
 export interface DecodedHttpHeaders { readonly headers: DecodedHeaderMap | null; readonly endOfStream: boolean }
 export interface HttpBody { readonly body?: Uint8Array; readonly endOfStream?: boolean }
@@ -10,8 +12,8 @@ export interface HttpTrailers {  }
 export interface DecodedHttpTrailers {  }
 export interface HeaderMap { readonly headers?: readonly HeaderValue[] }
 export interface DecodedHeaderMap { readonly headers: readonly DecodedHeaderValue[] }
-export interface HeaderValue { readonly key?: string; readonly rawValue?: Uint8Array }
-export interface DecodedHeaderValue { readonly key: string; readonly rawValue: Buffer }
+export interface HeaderValue { readonly key?: string; readonly rawValue?: string }
+export interface DecodedHeaderValue { readonly key: string; readonly rawValue: string }
 export interface Metadata { readonly filterMetadata?: Readonly<Record<string, Struct>> }
 export interface DecodedMetadata { readonly filterMetadata: Readonly<Record<string, DecodedStruct>> }
 export interface ProcessingResponse { readonly requestHeaders?: HeadersResponse; readonly responseHeaders?: HeadersResponse; readonly responseBody?: BodyResponse; readonly responseTrailers?: TrailersResponse; readonly immediateResponse?: ImmediateResponse; readonly modeOverride?: ProcessingMode }
