@@ -32,12 +32,20 @@ export function repeat({ url, protocol }: Side, { headers, body }: Message, call
 }
 
 /** The latency of each request through Envoy, in microseconds. */
-export async function paced(envoyUrl: string, token: string, calls: number) {
+export function paced(envoyUrl: string, token: string, calls: number) {
   // h2load's pacing ticks every 10 ms at best, so ten clients that start 1 ms apart make an even flow.
   const pacing = `--clients=10 --rate=1 --rate-period=1ms --rps=${REQUESTS_PER_SECOND / 10}`;
-  const cwd = scratchFolder();
-  const flags = `${pacing} --max-concurrent-streams=${IN_FLIGHT} --log-file=log`;
-  await h2load(envoyUrl + PATH, calls, clientHeaders(token), flags, cwd);
+  const flags = `${pacing} --max-concurrent-streams=${IN_FLIGHT}`;
+  return timesOf(envoyUrl + PATH, calls, clientHeaders(token), flags, scratchFolder());
+}
+
+/** The latency of each request, in microseconds, when one follows another. */
+export function inTurn({ url }: Side, { headers, body }: Message, calls: number) {
+  return timesOf(url.href, calls, headers, "--h1 --data=body", scratchFolder({ body }));
+}
+
+async function timesOf(url: string, calls: number, headers: Message["headers"], flags: string, cwd: string) {
+  await h2load(url, calls, headers, `${flags} --log-file=log`, cwd);
   const lines = readFileSync(join(cwd, "log"), "utf8").trim().split("\n");
   return lines.map((line) => Number(line.split("\t")[2]));
 }

@@ -17,12 +17,13 @@ import {
   quantile,
   repeated,
   type Sizes,
+  sequential,
   throughput,
 } from "./measure.js";
 import { type Recorder, startRecorder } from "./messages.js";
 import { opa, peerName } from "./opa.js";
 import { publish, type Result, resultOf, table } from "./report.js";
-import { behindEnvoy } from "./responses.js";
+import { behindEnvoy, floorOfWatched } from "./responses.js";
 import { spoiled } from "./rounds.js";
 import { allRows, needsPeer, type Row } from "./rows.js";
 import {
@@ -40,7 +41,7 @@ import {
 import { start } from "./start.js";
 import { budgetedBundle, rsaJwt } from "./workload.js";
 
-const MEASURES = { repeated, fresh, latency, throughput, edge, start, memory };
+const MEASURES = { repeated, fresh, latency, sequential, throughput, edge, start, memory };
 
 const SIDES: Record<string, (recorder: Recorder) => Promise<Side>> = {
   empty: (recorder) => bareAuthorizer(recorder, "empty"),
@@ -56,6 +57,7 @@ const SIDES: Record<string, (recorder: Recorder) => Promise<Side>> = {
   proxied: () => behindEnvoy("proxied"),
   unwatched: () => behindEnvoy("unwatched"),
   watched: () => behindEnvoy("watched"),
+  "floor-watched": floorOfWatched,
   mcp: guardingMcp,
   "one-worker": (recorder) => withWorkers(recorder, 1),
   "two-workers": (recorder) => withWorkers(recorder, 2),

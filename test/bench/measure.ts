@@ -1,7 +1,7 @@
 // Each measurement gives a series for each side, and fails unless that side's answers were right.
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
-import { drive, paced, repeat } from "./load.js";
+import { drive, inTurn, paced, repeat } from "./load.js";
 import { envoyBefore, type Message } from "./messages.js";
 import { interleave, type Series } from "./rounds.js";
 import type { Side } from "./sides.js";
@@ -130,6 +130,14 @@ export async function latency(entrants: Entrant[], sizes: Sizes) {
   } finally {
     await Promise.all(envoys.map(({ stop }) => stop()));
   }
+}
+
+/** The median time of a request through Envoy, in microseconds, with one in flight. */
+export function sequential(entrants: Entrant[], sizes: Sizes) {
+  const calls = sizes.sequential;
+  return audited(entrants, sizes, calls, async ({ side, token }) =>
+    quantile(await inTurn(side, await side.message(token), calls), 0.5),
+  );
 }
 
 /** Resident MiB after a tenth of the calls and tokens, and after all of them. */

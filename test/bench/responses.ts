@@ -1,8 +1,9 @@
 // The sides that are reached through Envoy, since a Process call cannot be replayed from a recording.
 import { startStack } from "../responses/stack.js";
+import { loopback } from "../support/envoy.js";
 import { eventually } from "../support/processes.js";
 import { clientHeaders, forBenchmark } from "./messages.js";
-import { countLines, type Side } from "./sides.js";
+import { countLines, type Side, startBare } from "./sides.js";
 import { badTokens, RSA_JWKS, SCOPE } from "./workload.js";
 
 const ANSWER = JSON.stringify({ text: "word ".repeat(200), usage: { total_tokens: 42 } });
@@ -12,12 +13,15 @@ const PLAIN = `\n  plain: { match: POST /plain, ${ALLOW} }`;
 const CHAT = `\n  chat: { match: POST /chat, ${ALLOW}, responses: true, ${COST} }`;
 
 /** `proxied` has no watched route, and so no ext_proc filter. Only the sidecar's CPU counts. */
-export async function behindEnvoy(kind: "proxied" | "unwatched" | "watched"): Promise<Side> {
+export async function behindEnvoy(
+  kind: "proxied" | "unwatched" | "watched",
+  edit = forBenchmark,
+): Promise<Side> {
   const { sidecar, envoy, stop } = await startStack({
     routes: kind === "proxied" ? PLAIN : PLAIN + CHAT,
     jwks: RSA_JWKS,
     service: (request, response) => request.resume().on("end", () => response.end(ANSWER)),
-    edit: forBenchmark,
+    edit,
   });
   const route = kind === "watched" ? "chat" : "plain";
   async function records() {
@@ -39,4 +43,22 @@ export async function behindEnvoy(kind: "proxied" | "unwatched" | "watched"): Pr
     output: sidecar.output,
     stop,
   };
+}
+
+/** The watched route, with the floor in the sidecar's place. */
+export async function floorOfWatched(): Promise<Side> {
+  const floor = await startBare("signing", "watching");
+  const side = await behindEnvoy("watched", (config) => {
+    forBenchmark(config);
+    for (const { name, load_assignment } of config.static_resources.clusters)
+      if (name.startsWith("chio"))
+        load_assignment.endpoints[0].lb_endpoints = [{ endpoint: { address: loopback(floor.port) } }];
+  });
+  async function records() {
+    const lines = () => countLines("", `${floor.cwd}/receipts.jsonl`);
+    await eventually("the last line", async () => (await lines()) % 2 === 0);
+    return { "pairs of lines": (await lines()) / 2 };
+  }
+  const stop = () => Promise.all([side.stop(), floor.stop()]);
+  return { ...side, pids: floor.pids, output: floor.output, mustDeny: {}, records, stop };
 }

@@ -47,13 +47,18 @@ export async function countLines(text: string, path: string) {
   return stdout.split("\n").reduce((sum, count) => sum + Number(count), 0);
 }
 
-export async function bareAuthorizer(recorder: Recorder, kind: "empty" | "signing"): Promise<Side> {
-  const server = launch(process.execPath, [join(ROOT, `test/bench/${kind}-authorizer.js`), PROTO_FILE], {
-    cwd: scratchFolder(policyFiles()),
+export async function startBare(kind: "empty" | "signing", argument = PROTO_FILE) {
+  const cwd = scratchFolder(policyFiles());
+  const server = launch(process.execPath, [join(ROOT, `test/bench/${kind}-authorizer.js`), argument], {
+    cwd,
   });
   const port = await eventually(`the ${kind} authorizer`, () => Number(server.output()));
-  const pids = [server.child.pid];
-  return { ...grpcSide(port, recorder), pids, mustDeny: {}, records: async () => ({}), stop: server.stop };
+  return { port, cwd, pids: [server.child.pid], output: server.output, stop: server.stop };
+}
+
+export async function bareAuthorizer(recorder: Recorder, kind: "empty" | "signing"): Promise<Side> {
+  const { port, pids, stop } = await startBare(kind);
+  return { ...grpcSide(port, recorder), pids, mustDeny: {}, records: async () => ({}), stop };
 }
 
 export async function floorOfMcp(): Promise<Side> {

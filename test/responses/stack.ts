@@ -38,7 +38,8 @@ export async function startStack({
   hasReplica,
   isRemote,
 }: Options) {
-  const server = createServer(service);
+  // Node would close an idle connection after 5 s, perhaps just as Envoy uses it.
+  const server = createServer({ keepAliveTimeout: 0 }, service);
   await once(server.listen(0, "127.0.0.1"), "listening");
   const corp = `{ issuer: "${ISSUER}", audience: "${AUDIENCE}", jwks: jwks.json, leeway: 0s }`;
   const policy = `version: 1\nissuers:\n  corp: ${corp}\n${issuers}routes:${routes}`;
