@@ -1,15 +1,15 @@
 /** The `server_id` under which capabilities and receipts name HTTP calls. */
 export const HTTP_SERVER_ID = "envoy";
 
-const PLAIN_PATH = /^[\w~/-]*$/;
+const PLAIN_PATH = /^(?:\/[\w~-]+)+$/;
 
 /** `GET /v1/a.b/` is `http.get.v1.a%2Eb`. Escaping the dot keeps it apart from `/v1/a/b`. */
 export function toolIdentity(method: string, path: string): string {
+  const start = `http.${method.toLowerCase()}`;
+  if (PLAIN_PATH.test(path)) return start + path.replaceAll("/", ".");
   const segments = path.split("/").filter((segment) => segment !== "");
-  const spelled = PLAIN_PATH.test(path)
-    ? segments
-    : segments.map((segment) => normalizeEscapes(segment).replace(/[^\w~-]+/g, percentEncode));
-  return ["http", method.toLowerCase(), ...spelled].join(".");
+  const spelled = segments.map((segment) => normalizeEscapes(segment).replace(/[^\w~-]+/g, percentEncode));
+  return [start, ...spelled].join(".");
 }
 
 /** Decodes escapes of unreserved characters, once, and writes the others in upper case. */

@@ -24,8 +24,6 @@ const ALWAYS_OWNED: readonly string[] = [
   "x-rewrite-url",
 ];
 
-/** A pseudo-header, which starts with a colon, never reaches a backend as a header. */
-const ODD = /^(?!:)[a-z0-9-]*[^a-z0-9-]/;
 
 export function forward(verdict: Allow, received: ReadonlyMap<string, string>): Forward {
   const { receiptId, subject, headers = {}, ownedHeaders = [], watch } = verdict;
@@ -65,12 +63,17 @@ export function forgeable(
   const owned = alsoOwned.length > 0 ? [...new Set(ALWAYS_OWNED.concat(alsoOwned))] : ALWAYS_OWNED;
   const names = owned.slice();
   // Two names can be confused only if one of them is oddly spelled, and few are.
-  const ownsOdd = alsoOwned.some((name) => ODD.test(name));
+  const ownsOdd = alsoOwned.some(isOdd);
   for (const name of received.keys()) {
-    if ((ownsOdd || ODD.test(name)) && looksLikeOneOf(owned, name)) names.push(name);
+    if ((ownsOdd || isOdd(name)) && looksLikeOneOf(owned, name)) names.push(name);
   }
   if (carriesCapability(received.get("authorization"))) names.push("authorization");
   return names;
+}
+
+/** A pseudo-header, which starts with a colon, never reaches a backend as a header. */
+function isOdd(name: string): boolean {
+  return name[0] !== ":" && /[^a-z0-9-]/.test(name);
 }
 
 function looksLikeOneOf(owned: readonly string[], name: string): boolean {

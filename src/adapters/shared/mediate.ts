@@ -3,6 +3,7 @@ import { outcomeIfDropped, type Watch } from "../../contract/delivery.js";
 import { Fault, type FaultCause } from "../../contract/faults.js";
 import type { Edge, Verdict } from "../../contract/kernel.js";
 import type { CallIds, Observer, TraceHeaders } from "../../contract/observer.js";
+import type { ToolCallRequest } from "../../contract/request.js";
 import type { RpcEnvelope } from "../../protocols/mcp/projection.js";
 import type { Answer } from "./answer.js";
 import { conceal } from "./carried.js";
@@ -42,7 +43,7 @@ interface Progress {
   call?: IncomingCall;
   edge?: Edge;
   caller?: Caller;
-  ids?: CallIds;
+  request?: ToolCallRequest;
   envelope?: RpcEnvelope;
   /** Of an allow that has not been handed on. */
   watch?: Watch;
@@ -70,14 +71,14 @@ export function mediate<Input, Output>(
       resolve(output);
       if (progress.watch && !fault && !adapter.isCancelled?.(input)) progress.watch = undefined;
       const seconds = (performance.now() - startedAt) / 1000;
+      let ids = idsOf(progress);
       if (observer.isTracing) {
         const parent = adapter.traceHeaders?.(input) ?? ((name) => progress.call?.headers.get(name));
-        progress.ids = { requestId: "", ...progress.ids, parent };
+        ids = { requestId: "", ...ids, parent };
       }
-      if (answer.kind === "failure") observer.faulted(answer.fault, seconds, progress.ids);
-      else if (fault && answer.kind === "forward")
-        observer.faulted(fault, seconds, progress.ids, answer.verdict);
-      else observer.decided(answer.verdict, seconds, progress.ids);
+      if (answer.kind === "failure") observer.faulted(answer.fault, seconds, ids);
+      else if (fault && answer.kind === "forward") observer.faulted(fault, seconds, ids, answer.verdict);
+      else observer.decided(answer.verdict, seconds, ids);
     };
     const fail = (error: unknown): void => {
       const fault = Fault.from(error, progress.step);
@@ -93,6 +94,11 @@ export function mediate<Input, Output>(
       .catch(fail)
       .then(() => progress.watch && giveBack(progress.watch, progress.edge));
   });
+}
+
+function idsOf({ request, call }: Progress): CallIds | undefined {
+  if (request) return { requestId: request.requestId, traceId: request.traceId };
+  return call && { requestId: requestIdOf(call), traceId: traceIdOf(call) };
 }
 
 /** An allow that came too late, or could not be passed on, must cost its caller nothing. */
@@ -117,7 +123,6 @@ async function answer(
 ): Promise<Answer> {
   const call = translate();
   progress.call = call;
-  progress.ids = { requestId: requestIdOf(call), traceId: traceIdOf(call) };
 
   const edge = currentEdge();
   let verdict: Verdict;
@@ -158,6 +163,7 @@ async function ask(incoming: IncomingCall, edge: Edge, progress: Progress): Prom
 
   progress.step = "translation";
   const { request, envelope, extension } = project(call, caller, edge);
+  progress.request = request;
   progress.envelope = envelope;
   // The params gate: this comes before any kernel state is touched.
   if (request.mcp?.kind === "unreadable" && request.mcp.code === "invalid_params") {

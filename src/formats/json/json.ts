@@ -17,7 +17,8 @@ export function member(value: Json | undefined, name: string): Json | undefined 
 
 /** The reference tokens of an RFC 6901 pointer. */
 export function pointerSteps(pointer: string): string[] {
-  const steps = pointer.split("/").slice(1);
+  // Most pointers have one step, and `split` is slow.
+  const steps = pointer.lastIndexOf("/") === 0 ? [pointer.slice(1)] : pointer.split("/").slice(1);
   return pointer.includes("~")
     ? steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"))
     : steps;
