@@ -8,11 +8,11 @@ export const UPSTREAM_HEADER_NAME = /^[a-z0-9][a-z0-9_.-]*$/;
 
 const MAX_TEXT_BYTES = 512;
 /** Nearly every value is one, and needs nothing done to it. */
-const PLAIN_WORD = /^[\w.:@/-]{1,512}$/;
+const PLAIN_WORD = /^[\w.:@/-]+$/;
 
 /** Prose as a header value: printable ASCII, never empty, and cut to a safe length. */
 export function sanitizeText(text: string): string {
-  if (PLAIN_WORD.test(text)) return text;
+  if (text.length <= MAX_TEXT_BYTES && PLAIN_WORD.test(text)) return text;
   const printable = text
     .slice(0, MAX_TEXT_BYTES)
     .replace(/\p{Cc}/gu, " ")

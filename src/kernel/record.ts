@@ -2,7 +2,7 @@ import { DENIALS, type Denial } from "../contract/denials.js";
 import type { McpMessage } from "../contract/mcp.js";
 import { HTTP_SERVER_ID } from "../contract/naming.js";
 import type { ToolCallRequest } from "../contract/request.js";
-import { member, pointerSteps, valueAt } from "../formats/json/json.js";
+import { member, pointerSteps, setMember, valueAt } from "../formats/json/json.js";
 import type {
   Decision,
   RecordedCall,
@@ -136,5 +136,8 @@ function pick<T>(
   names: readonly string[] | undefined,
   read: (name: string) => T,
 ): Record<string, T> | undefined {
-  return names?.length ? Object.fromEntries(names.map((name) => [name, read(name)])) : undefined;
+  if (!names?.length) return undefined;
+  const picked: Record<string, T> = {};
+  for (const name of names) setMember(picked, name, read(name));
+  return picked;
 }

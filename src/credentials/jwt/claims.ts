@@ -1,7 +1,7 @@
 import type { JwtCaller } from "../../contract/caller.js";
 import { type Denial, deny } from "../../contract/denials.js";
 import type { ClaimRules } from "../../contract/edge-settings.js";
-import { type Json, type JsonObject, member, pointerSteps, valueAt } from "../../formats/json/json.js";
+import { type Json, type JsonObject, member, pointerSteps, setMember, valueAt } from "../../formats/json/json.js";
 import { show } from "../../formats/json/show.js";
 import { readBinding } from "../binding.js";
 
@@ -68,17 +68,18 @@ function clientOf(payload: JsonObject): string | undefined {
 
 function namedClaims(payload: JsonObject, issuer: ClaimRules): JsonObject {
   const client = clientOf(payload);
-  const claims = new Map(Object.entries(payload));
-  if (client !== undefined) claims.set("client_id", client);
+  const claims: Record<string, Json | undefined> = {};
+  for (const name of Object.keys(payload)) setMember(claims, name, payload[name]);
+  if (client !== undefined) claims.client_id = client;
   // As text, so that `sub: $path.id` can match it.
-  if (isNumeric(payload.sub) && issuer.subjectClaim === "/sub") claims.set("sub", String(payload.sub));
+  if (isNumeric(payload.sub) && issuer.subjectClaim === "/sub") claims.sub = String(payload.sub);
   for (const [name, pointer] of Object.entries(issuer.claims)) {
     const value = at(payload, pointer);
     // A top-level claim of the same name may be one that users set for themselves.
-    if (value === undefined) claims.delete(name);
-    else claims.set(name, value);
+    if (value === undefined) delete claims[name];
+    else setMember(claims, name, value);
   }
-  return Object.fromEntries(claims);
+  return claims;
 }
 
 function wrongAudience(payload: JsonObject, issuer: ClaimRules): Denial | undefined {

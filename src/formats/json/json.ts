@@ -15,6 +15,12 @@ export function member(value: Json | undefined, name: string): Json | undefined 
   return isJsonObject(value) && Object.hasOwn(value, name) ? value[name] : undefined;
 }
 
+/** Makes it a member of the object itself, whatever its name. This is several times cheaper than `Object.fromEntries`. */
+export function setMember<Value>(object: Record<string, Value>, name: string, value: Value): void {
+  if (name !== "__proto__") object[name] = value;
+  else Object.defineProperty(object, name, { value, enumerable: true, writable: true, configurable: true });
+}
+
 /** The reference tokens of an RFC 6901 pointer. */
 export function pointerSteps(pointer: string): string[] {
   // Most pointers have one step, and `split` is slow.
@@ -99,9 +105,7 @@ class Parser {
       const name = this.#string();
       if (Object.hasOwn(object, name)) this.#fail("a repeated member name");
       this.#expect(":");
-      const value = this.#value(depth);
-      if (name === "__proto__") Object.defineProperty(object, name, { value, enumerable: true });
-      else object[name] = value;
+      setMember(object, name, this.#value(depth));
     } while (this.#take(","));
     this.#expect("}");
     return object;

@@ -15,5 +15,6 @@ export function tuneCollector(): void {
   setFlagsFromString("--heap-growing-percent=25");
   // That limit applies only after a first full collection, which would otherwise come some 70 MiB too late.
   setFlagsFromString("--expose-gc");
-  setTimeout(() => runInNewContext("gc")(), FIRST_COLLECTION_MS).unref();
+  // Outside a tick it would free the hidden class of Node's tick objects, and make `nextTick` five times slower for good.
+  setTimeout(() => process.nextTick(runInNewContext("gc")), FIRST_COLLECTION_MS).unref();
 }

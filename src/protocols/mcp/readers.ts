@@ -10,7 +10,7 @@ import {
 import { grantNames } from "../../formats/capability/grants.js";
 import type { Constraint } from "../../formats/capability/types.js";
 import { digestOf } from "../../formats/json/canonical.js";
-import { type Json, type JsonObject, pointerSteps } from "../../formats/json/json.js";
+import { type Json, type JsonObject, pointerSteps, setMember } from "../../formats/json/json.js";
 import { parseBoundedJson } from "../http/body.js";
 import { ambiguityAlong, ambiguityUnder, disguiseIn, twinsAlong, twinsIn } from "./ambiguity.js";
 import { needsOfTool } from "./tool-names.js";
@@ -66,7 +66,6 @@ function reduce(
   const matched = use === "run" ? argumentsMatched(patterns, args, bytes) : [];
   if (matched === undefined)
     return { ambiguous: "the token's constraints are too costly to judge on arguments of this size" };
-  const members = Object.entries(args) as [string, Json][];
   const constrained = argumentsRead(constraints, args, kinds === undefined);
   const declared = constraints.length > 0 ? kinds : undefined;
   const ambiguous =
@@ -78,12 +77,16 @@ function reduce(
 
   const named = new Set([...pointers.map((pointer) => pointerSteps(pointer)[0]), ...matched]);
   const showsAll = all || use === "show" || pointers.includes("");
-  const digested = members.filter(([name]) => name.length <= MAX_DIGESTED_NAME).slice(0, MAX_DIGESTS);
+  const shown: Record<string, Json | undefined> = {};
+  const digests: Record<string, string> = {};
+  let digested = 0;
+  for (const name of Object.keys(args)) {
+    if (!showsAll && (named.has(name) || constrained.has(name))) setMember(shown, name, args[name]);
+    if (name.length <= MAX_DIGESTED_NAME && digested++ < MAX_DIGESTS) setMember(digests, name, digestOf(args[name]));
+  }
   return {
-    shown: showsAll
-      ? args
-      : Object.fromEntries(members.filter(([name]) => named.has(name) || constrained.has(name))),
-    digests: Object.fromEntries(digested.map(([name, value]) => [name, digestOf(value)])),
+    shown: showsAll ? args : shown,
+    digests,
     declared: declared && declaredValues(args, declared),
     sha256,
     bytes,
