@@ -1,7 +1,9 @@
 // Joins the modules of `serve` into a few files. Loaded one by one, they took a third of its start.
 import { readFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
+
+const COMMAND = resolve("dist/cli/commands/serve.js");
 
 /** The libraries, and the one module whose classes `main.js` must know again. */
 const SHARED = /^(vendor\/|contract\/faults\.js$)/;
@@ -12,19 +14,23 @@ const fromOutput = (file: string): string => `../../${relative("dist", file)}`;
 const keepPlaces: Plugin = {
   name: "find other files from the new place",
   setup(bundler) {
-    bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) => {
+    const lazy = new Set<string>();
+    bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir, kind }) => {
       const file = join(resolveDir, path);
+      if (kind === "dynamic-import") lazy.add(file);
       return SHARED.test(relative("dist", file)) ? { path: fromOutput(file), external: true } : undefined;
     });
     bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
       const ownUrl = `new URL(${JSON.stringify(fromOutput(path))}, import.meta.url).href`;
-      return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", ownUrl) };
+      const source = readFileSync(path, "utf8").replaceAll("import.meta.url", ownUrl);
+      // Modules share a file if the same parts use them. So each part imports the command, which it follows anyway.
+      return { contents: lazy.has(path) ? `import ${JSON.stringify(COMMAND)};\n${source}` : source };
     });
   },
 };
 
 await build({
-  entryPoints: ["dist/cli/commands/serve.js"],
+  entryPoints: [COMMAND],
   outbase: "dist",
   outdir: "dist",
   allowOverwrite: true,

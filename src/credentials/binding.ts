@@ -2,7 +2,6 @@ import type { Binding, Caller, RejectedCaller, Secret } from "../contract/caller
 import { type Denial, deny } from "../contract/denials.js";
 import { isJsonObject, type Json } from "../formats/json/json.js";
 import { show } from "../formats/json/show.js";
-import { verifyDpopProof } from "./dpop.js";
 
 // A bound token is of no use to a thief: its `cnf` names a key (RFC 9449) or a client certificate (RFC 8705).
 
@@ -13,6 +12,8 @@ interface Bound {
 
 const THUMBPRINT = /^([\w-]{43})=?$/;
 const ASK_FOR = { dpop: "a DPoP key", certificate: "a client certificate" };
+
+let proofs: Promise<typeof import("./dpop.js")> | undefined;
 
 /** What a `cnf` claim binds its token to. Undefined for a plain token, if its issuer accepts those. */
 export function readBinding(
@@ -80,5 +81,6 @@ async function provenKey(
       "dpop_required",
       "the token is bound to a key, so send it as Authorization: DPoP, with a proof",
     );
-  return verifyDpopProof(dpop, token, jkt);
+  proofs ??= import("./dpop.js");
+  return (await proofs).verifyDpopProof(dpop, token, jkt);
 }

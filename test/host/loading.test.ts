@@ -28,7 +28,7 @@ const OPTIONAL = [
     "state/redis/store",
     "traces",
   ],
-  ...["ioredis", "/ajv/", "undici", "@aws-sdk", "@modelcontextprotocol"],
+  ...["ioredis", "/ajv/", "undici", "@aws-sdk", "@modelcontextprotocol", "jwk/thumbprint"],
 ];
 
 /** The build writes a comment before each module that it joins. */

@@ -24,7 +24,6 @@ const ALWAYS_OWNED: readonly string[] = [
   "x-rewrite-url",
 ];
 
-
 export function forward(verdict: Allow, received: ReadonlyMap<string, string>): Forward {
   const { receiptId, subject, headers = {}, ownedHeaders = [], watch } = verdict;
   const responseHeaders: Header[] = receiptId ? [["x-chio-receipt-id", sanitizeText(receiptId)]] : [];

@@ -1,7 +1,14 @@
 import type { JwtCaller } from "../../contract/caller.js";
 import { type Denial, deny } from "../../contract/denials.js";
 import type { ClaimRules } from "../../contract/edge-settings.js";
-import { type Json, type JsonObject, member, pointerSteps, setMember, valueAt } from "../../formats/json/json.js";
+import {
+  type Json,
+  type JsonObject,
+  member,
+  pointerSteps,
+  setMember,
+  valueAt,
+} from "../../formats/json/json.js";
 import { show } from "../../formats/json/show.js";
 import { readBinding } from "../binding.js";
 

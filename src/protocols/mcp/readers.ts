@@ -82,7 +82,8 @@ function reduce(
   let digested = 0;
   for (const name of Object.keys(args)) {
     if (!showsAll && (named.has(name) || constrained.has(name))) setMember(shown, name, args[name]);
-    if (name.length <= MAX_DIGESTED_NAME && digested++ < MAX_DIGESTS) setMember(digests, name, digestOf(args[name]));
+    if (name.length <= MAX_DIGESTED_NAME && digested++ < MAX_DIGESTS)
+      setMember(digests, name, digestOf(args[name]));
   }
   return {
     shown: showsAll ? args : shown,
