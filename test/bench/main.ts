@@ -45,7 +45,7 @@ const MEASURES = { repeated, fresh, latency, sequential, throughput, edge, start
 
 const SIDES: Record<string, (recorder: Recorder) => Promise<Side>> = {
   empty: (recorder) => bareAuthorizer(recorder, "empty"),
-  floor: (recorder) => bareAuthorizer(recorder, "signing"),
+  floor: (recorder) => bareAuthorizer(recorder, "floor"),
   "floor-mcp": floorOfMcp,
   jwt: inProcess,
   release: released,

@@ -47,7 +47,7 @@ export async function behindEnvoy(
 
 /** The watched route, with the floor in the sidecar's place. */
 export async function floorOfWatched(): Promise<Side> {
-  const floor = await startBare("signing", "watching");
+  const floor = await startBare("floor", "watching");
   const side = await behindEnvoy("watched", (config) => {
     forBenchmark(config);
     for (const { name, load_assignment } of config.static_resources.clusters)
@@ -55,9 +55,10 @@ export async function floorOfWatched(): Promise<Side> {
         load_assignment.endpoints[0].lb_endpoints = [{ endpoint: { address: loopback(floor.port) } }];
   });
   async function records() {
-    const lines = () => countLines("", `${floor.cwd}/receipts.jsonl`);
-    await eventually("the last line", async () => (await lines()) % 2 === 0);
-    return { "pairs of lines": (await lines()) / 2 };
+    const count = (text: string) => countLines(text, `${floor.cwd}/receipts`);
+    const receipts = await count('"decision":{"verdict":"allow"}');
+    await eventually("the last report", async () => (await count('"charged":"42"')) >= receipts);
+    return { receipts };
   }
   const stop = () => Promise.all([side.stop(), floor.stop()]);
   return { ...side, pids: floor.pids, output: floor.output, mustDeny: {}, records, stop };

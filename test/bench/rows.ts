@@ -59,7 +59,7 @@ export function allRows(peer: string, { memory }: Sizes): Row[] {
     },
     {
       name: "ceiling",
-      title: "`peer`, if a Check were only read and signed for",
+      title: "`peer`, with the floor in the sidecar's place",
       measure: "repeated",
       ratio: ["opa", "floor"],
       ...atLeast(3.5),
@@ -102,10 +102,17 @@ export function allRows(peer: string, { memory }: Sizes): Row[] {
     },
     {
       name: "floor",
-      title: "CPU per Check, over a grpc-js server that only reads it and signs a line",
+      title: "CPU per Check, over the floor",
       measure: "repeated",
       ratio: ["jwt", "floor"],
       ...atMost(1.3),
+    },
+    {
+      name: "overhead-floor",
+      title: "`overhead`, with the floor in the sidecar's place",
+      measure: "repeated",
+      ratio: ["floor", "empty"],
+      ...atMost(1.8),
     },
     {
       name: "release",
@@ -186,7 +193,7 @@ export function allRows(peer: string, { memory }: Sizes): Row[] {
     },
     {
       name: "watched-floor",
-      title: "`watched`, if a call were only passed on, held and signed for twice",
+      title: "`watched`, with the floor in the sidecar's place",
       measure: "repeated",
       ratio: ["floor-watched", "unwatched"],
       group: "responses",

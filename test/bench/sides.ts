@@ -47,7 +47,7 @@ export async function countLines(text: string, path: string) {
   return stdout.split("\n").reduce((sum, count) => sum + Number(count), 0);
 }
 
-export async function startBare(kind: "empty" | "signing", argument = PROTO_FILE) {
+export async function startBare(kind: "empty" | "floor", argument = PROTO_FILE) {
   const cwd = scratchFolder(policyFiles());
   const server = launch(process.execPath, [join(ROOT, `test/bench/${kind}-authorizer.js`), argument], {
     cwd,
@@ -56,14 +56,18 @@ export async function startBare(kind: "empty" | "signing", argument = PROTO_FILE
   return { port, cwd, pids: [server.child.pid], output: server.output, stop: server.stop };
 }
 
-export async function bareAuthorizer(recorder: Recorder, kind: "empty" | "signing"): Promise<Side> {
-  const { port, pids, stop } = await startBare(kind);
-  return { ...grpcSide(port, recorder), pids, mustDeny: {}, records: async () => ({}), stop };
+export async function bareAuthorizer(recorder: Recorder, kind: "empty" | "floor"): Promise<Side> {
+  const { port, cwd, pids, output, stop } = await startBare(kind);
+  const records = async () =>
+    kind === "floor"
+      ? { receipts: await countLines('"decision":{"verdict":"allow"}', join(cwd, "receipts")) }
+      : {};
+  return { ...grpcSide(port, recorder), pids, mustDeny: {}, records, output, stop };
 }
 
 export async function floorOfMcp(): Promise<Side> {
   const recorder = await startRecorder(true, refund());
-  const side = await bareAuthorizer(recorder, "signing");
+  const side = await bareAuthorizer(recorder, "floor");
   return { ...side, stop: () => Promise.all([side.stop(), recorder.stop()]) };
 }
 

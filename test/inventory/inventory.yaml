@@ -308,9 +308,9 @@ sites:
       count: 1
       dispatcher: harness
       reason: the plain server that the sidecar is measured against
-  test/bench/signing-authorizer.js:
-    - symbol: allow
-      does: makes okResponse
+  test/bench/floor-authorizer.js:
+    - symbol: answer
+      does: makes verdict=allow
       count: 1
       dispatcher: harness
       reason: the floor that the sidecar is measured against
