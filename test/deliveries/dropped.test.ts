@@ -94,3 +94,15 @@ it("refuses and gives back the call of a caller with too many open responses, an
   first.abort();
   expect(await answerTo({ owner: greedy })).toMatchObject(WATCHED);
 });
+
+it("opens no watcher for a message that is read after its Process call has closed", async () => {
+  const watchers = new Watchers({ deliveries: () => undefined, degraded() {} });
+  const send = vi.fn();
+  const call = processResponse({ read() {}, send, abort() {} }, { watchers, degraded() {}, onWatch() {} });
+  const fields = { "chio.watch": { stringValue: JSON.stringify({ ticket: "t" }) } };
+  const metadataContext = { filterMetadata: { "envoy.filters.http.ext_authz": { fields } } };
+  call.onClose();
+  await call.onMessage(processingRequest.encode({ requestHeaders: {}, metadataContext }));
+  expect(watchers.size).toBe(0);
+  expect(send).not.toHaveBeenCalled();
+});
