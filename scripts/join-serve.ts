@@ -14,17 +14,15 @@ const fromOutput = (file: string): string => `../../${relative("dist", file)}`;
 const keepPlaces: Plugin = {
   name: "find other files from the new place",
   setup(bundler) {
-    const lazy = new Set<string>();
-    bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir, kind }) => {
+    bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) => {
       const file = join(resolveDir, path);
-      if (kind === "dynamic-import") lazy.add(file);
       return SHARED.test(relative("dist", file)) ? { path: fromOutput(file), external: true } : undefined;
     });
     bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
       const ownUrl = `new URL(${JSON.stringify(fromOutput(path))}, import.meta.url).href`;
       const source = readFileSync(path, "utf8").replaceAll("import.meta.url", ownUrl);
-      // Modules share a file if the same parts use them. So each part imports the command, which it follows anyway.
-      return { contents: lazy.has(path) ? `import ${JSON.stringify(COMMAND)};\n${source}` : source };
+      // Modules share a file only if the same lazy parts reach them. With this, all reach the command's modules.
+      return { contents: path === COMMAND ? source : `import ${JSON.stringify(COMMAND)};\n${source}` };
     });
   },
 };

@@ -1,8 +1,8 @@
 // The floor: the sidecar's listener, wire formats, receipt log and two metrics, with nothing between them. It has no
 // route, rule, revocation, limit or timeout, looks for no forged header, and parses with JSON.parse. jose verifies a
-// token that it has not seen. Its answers and receipts have what the sidecar's have. It prints its port.
+// token that it has not seen. An unwatched call gets an answer and a receipt like the sidecar's.
 //
-// With the argument `watching` it also asks for each response, which floor-processor.js then passes on.
+// It prints its port. With the argument `watching` it also asks for each response, which floor-processor.js then passes on.
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { compactVerify, importJWK } from "jose";

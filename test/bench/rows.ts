@@ -193,7 +193,7 @@ export function allRows(peer: string, { memory }: Sizes): Row[] {
     },
     {
       name: "watched-floor",
-      title: "`watched`, with the floor in the sidecar's place",
+      title: "CPU for the floor's watched call, over the sidecar's unwatched one",
       measure: "repeated",
       ratio: ["floor-watched", "unwatched"],
       group: "responses",

@@ -130,8 +130,15 @@ it("writes any settlement as a canonical line that verifies and reads back", () 
   );
 });
 
-it("gives a second receipt to a call whose name was cut inside a surrogate pair", () => {
-  const { call: _, ...facts } = decision({ tool_name: "😀".slice(0, 1) });
+it("gives a second receipt to a call whose names hold half a surrogate pair", () => {
+  const half = "😀".slice(0, 1);
+  const caller = {
+    kind: "jwt",
+    subject: half,
+    token_ids: [half],
+    on_behalf_of: { issuer: half, subject: half },
+  };
+  const { call: _, ...facts } = decision({ tool_name: half, caller });
   const { line } = signSettlement(
     { ...facts, delivery: "d", ending: "complete" },
     { writer: "w", seq: 1 },

@@ -27,13 +27,15 @@ export function signedLine(
 }
 
 export function callerText(caller: RecordedCaller): string {
-  const members =
-    `${optional("claims", caller.claims)}${optional("issuer", caller.issuer)}"kind":"${caller.kind}"` +
-    `${following("on_behalf_of", caller.on_behalf_of)}` +
+  const { on_behalf_of: user, token_ids: ids } = caller;
+  return (
+    `{${optional("claims", caller.claims)}${optional("issuer", caller.issuer)}"kind":"${caller.kind}"` +
+    (user ? `,"on_behalf_of":{"issuer":${quote(user.issuer)},"subject":${quote(user.subject)}}` : "") +
     `${following("rejection", caller.rejection)}${following("scopes", caller.scopes)}` +
-    `${following("subject", caller.subject)}${following("token_ids", caller.token_ids)}` +
-    following("token_sha256", caller.token_sha256);
-  return `{${members}}`;
+    following("subject", caller.subject) +
+    (ids ? `,"token_ids":[${ids.map(quote).join(",")}]` : "") +
+    `${following("token_sha256", caller.token_sha256)}}`
+  );
 }
 
 /** A member that comes before one that is always there. */
