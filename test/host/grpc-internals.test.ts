@@ -8,6 +8,7 @@ import {
   stateOf,
   tolerateCancellations,
 } from "../../src/host/listeners/grpc-internals.js";
+import { startSidecar } from "../support/sidecar.js";
 
 it("runs on the grpc-js whose private members were read", () => {
   const { version } = createRequire(import.meta.url)("@grpc/grpc-js/package.json");
@@ -43,4 +44,27 @@ it("gives Node a new Map of a connection's streams now and then, and loses none 
   expect(open[0].destroyed).toBe(true);
   client.destroy();
   server.close();
+});
+
+it("answers a Check with the headers that grpc-js gives its own answers", async () => {
+  const sidecar = await startSidecar({
+    policy: "version: 1\nroutes: { open: { match: /open, allow: anyone } }",
+  });
+  const client = connect(`http://${sidecar.address}`);
+  async function headersOf(service) {
+    const call = client.request({
+      ":method": "POST",
+      ":path": `/${service}/Check`,
+      "content-type": "application/grpc",
+    });
+    const [headers] = await once(call.end(Buffer.alloc(5)).resume(), "response");
+    return { ...headers, date: typeof headers.date };
+  }
+  const [ours, theirs] = await Promise.all(
+    ["envoy.service.auth.v3.Authorization", "grpc.health.v1.Health"].map(headersOf),
+  );
+  client.destroy();
+  await sidecar.stop();
+  expect(theirs).toHaveProperty("grpc-accept-encoding");
+  expect(ours).toEqual(theirs);
 });

@@ -11,11 +11,16 @@ export function streamOf(call: ServerInterceptingCallInterface): ServerHttp2Stre
   return (call as unknown as { stream: ServerHttp2Stream }).stream;
 }
 
-const RESPONSE_HEADERS = { ":status": 200, "content-type": "application/grpc+proto" };
+const RESPONSE_HEADERS = {
+  ":status": 200,
+  "content-type": "application/grpc+proto",
+  "grpc-accept-encoding": "identity,deflate,gzip",
+  "grpc-encoding": "identity",
+};
 /** Node copies these and sets `endStream`. On Node 20, a copy that gains a member gets a hidden class of its own. */
-const RESPONSE_OPTIONS = { waitForTrailers: true, endStream: false, sendDate: false };
+const RESPONSE_OPTIONS = { waitForTrailers: true, endStream: false };
 
-/** As `sendMetadata`, less the optional headers, which grpc-js and Node would put together afresh for each call. */
+/** As `sendMetadata`, which would put the same headers together afresh for each call. */
 export function sendHeaders(call: ServerInterceptingCallInterface): void {
   const base = call as unknown as { metadataSent: boolean; checkCancelled(): boolean };
   if (base.metadataSent || base.checkCancelled()) return;
