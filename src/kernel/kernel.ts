@@ -39,7 +39,7 @@ export class PolicyKernel implements Kernel {
       await Promise.all(call.receiptListeners.map((listener) => listener(receiptId, !denial)));
     if (denial === undefined) {
       const allow = this.#allow(call, receiptId, limits);
-      return hold ? Object.assign(allow, { watch: await handOver(state, call, hold, receiptId) }) : allow;
+      return hold ? { watch: await handOver(state, call, hold, receiptId), ...allow } : allow;
     }
     if (!decision.shadow) return { ...denialOf(denial, call, receiptId), limits };
     return { ...shadowAllow(this.#policy, decision.route), receiptId, wouldDeny: denial.code };

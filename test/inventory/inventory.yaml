@@ -255,7 +255,7 @@ sites:
     - { symbol: PolicyDeliveries.start, does: calls Deliveries.start, count: 2, dispatcher: native host }
   src/kernel/kernel.ts:
     - { symbol: PolicyKernel.#decide, does: calls judge, count: 1, dispatcher: native host }
-    - { symbol: PolicyKernel.evaluate, does: makes verdict=allow, count: 1, dispatcher: native host }
+    - { symbol: PolicyKernel.evaluate, does: makes verdict=allow, count: 2, dispatcher: native host }
     - { symbol: PolicyKernel.#allow, does: makes verdict=allow, count: 1, dispatcher: native host }
     - { symbol: PolicyKernel.#decide, does: calls reserve, count: 1, dispatcher: native host }
   src/protocols/http/shadow.ts:
