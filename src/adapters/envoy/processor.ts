@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { outcomeIfDropped, type Watch, watchSchema } from "../../contract/delivery.js";
 import { deny } from "../../contract/denials.js";
 import { messageOf, type ReportDegraded } from "../../contract/faults.js";
@@ -59,8 +58,6 @@ const PASS_WITHOUT_LENGTH = encode({
   responseHeaders: { response: { headerMutation: { removeHeaders: ["content-length"] } } },
 });
 const PASS_TRAILERS = encode({ responseTrailers: {} });
-
-const compiledWatch = z.compile(watchSchema);
 
 const TOO_MANY = `one caller has ${MAX_OPEN_PER_CALLER} watched responses open`;
 const NO_BODY =
@@ -200,7 +197,7 @@ function watchOf({ metadataContext }: DecodedProcessingRequest): Watch | undefin
   const text = metadataContext?.filterMetadata[AUTHZ_FILTER]?.fields["chio.watch"]?.stringValue;
   if (!text) return undefined;
   try {
-    return compiledWatch.parse(JSON.parse(text));
+    return watchSchema.parse(JSON.parse(text));
   } catch {
     // The parser's message would quote the ticket.
     throw new Error("the metadata chio.watch cannot be read");

@@ -7,7 +7,6 @@ import { crossSiteProblem } from "./cross-site.js";
 import { type IncomingCall, sentAsDpop, targetOf } from "./incoming.js";
 
 const CAPABILITY_PREFIX = "chio_";
-const SPACED_PREFIXES = [` ${CAPABILITY_PREFIX}`, `\t${CAPABILITY_PREFIX}`];
 /** Also after a comma, which is where a second `Authorization` line ends up. */
 const TOKEN_SCHEME = /(?:^|,)[ \t]{0,16}(bearer|dpop)(?:[ \t,]|$)/i;
 const LEADING_BEARER = /^bearer[ \t]+/i;
@@ -38,9 +37,9 @@ function byCertificate({ peer }: IncomingCall): Caller {
 
 /** Such a header is a capability carrier, which the upstream must not see. */
 export function carriesCapability(authorization: string | undefined): boolean {
-  // With the space before it, the search skips over a token at once.
-  const hasPrefix = SPACED_PREFIXES.some((prefix) => authorization?.includes(prefix));
-  return hasPrefix && /(bearer|dpop)[ \t]+chio_/i.test(authorization ?? "");
+  return (
+    authorization?.includes(CAPABILITY_PREFIX) === true && /(bearer|dpop)[ \t]+chio_/i.test(authorization)
+  );
 }
 
 export function findSecret(headers: ReadonlyMap<string, string>): Secret | RejectedCaller | undefined {

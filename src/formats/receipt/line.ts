@@ -85,8 +85,8 @@ function metadataText(decision: Decision, { writer, seq }: Place): string {
     (decision.budgets ? `"budgets":[${decision.budgets.map(budgetText).join(",")}],` : "") +
     `"caller":${callerText(decision.caller)},` +
     (cost ? `"cost":{"currency":${quote(cost.currency)},"units":${quote(cost.units)}},` : "") +
-    `${optional("cut", decision.cut)}${optional("data", decision.data)}${optional("file", decision.file)}${optional("flow", decision.flow)}` +
-    `${optional("intent_sha256", decision.intent_sha256)}` +
+    `${optional("cut", decision.cut)}${optional("data", decision.data)}${optional("file", decision.file)}` +
+    `${optional("flow", decision.flow)}${optional("intent_sha256", decision.intent_sha256)}` +
     `${optional("line", decision.line)}${optional("peer", decision.peer)}` +
     (decision.refusal ? `"refusal":${denialText(decision.refusal)},` : "") +
     `"request_id":${quote(decision.request_id)},${optional("route", decision.route)}` +

@@ -20,6 +20,7 @@ export function reserve(call: Call): OpenHold {
     dueAtMs: call.nowMs + PATIENCE_MS.reserved,
     by: call.request.delivery === "proxy" ? "proxy" : "caller",
     call: settledCall(call),
+    // `handOver` fills it in. On Node 20, a copy that gained a member would be slow to make.
     decisionId: undefined,
     cost: cost && { units: String(cost.units), currency: cost.currency, freeOn: cost.freeOn },
     counters: call.debits

@@ -2,7 +2,7 @@ import type { Mode } from "../../policy/policy.js";
 import { LIST_TASKS } from "../../protocols/a2a/methods.js";
 import type { Call } from "../call.js";
 import { type Reach, reachOf } from "../mcp/offers.js";
-import type { Principal, Token } from "../principal.js";
+import type { Principal } from "../principal.js";
 import type { HoldName } from "./hold.js";
 
 /** What any replica needs to follow a delivery without asking the store. A token's size bounds it. */
@@ -33,7 +33,7 @@ export function ticketFor(call: Call, { id, account }: HoldName): Ticket {
     route: route.name,
     mode: route.mode,
     timeMs: call.nowMs,
-    principal: { issuer, subject, lineage, tokens: tokens.map(inNumbers) },
+    principal: { issuer, subject, lineage, tokens },
     isOpen: call.isOpen,
     mcp:
       method === undefined
@@ -44,19 +44,11 @@ export function ticketFor(call: Call, { id, account }: HoldName): Ticket {
   };
 }
 
-function inNumbers(token: Token): Token {
-  const { issuedAt, notBefore, expiresAt } = token;
-  return { ...token, issuedAt: asJson(issuedAt), notBefore: asJson(notBefore), expiresAt: asJson(expiresAt) };
-}
-
-/** JSON has neither bigints nor Infinity. A time or a cap that large is as good as none. */
-function asJson<Value>(value: Value): Value | number {
-  return typeof value === "bigint" || value === Infinity ? Number.MAX_SAFE_INTEGER : value;
-}
-
 export function writeTicket(ticket: Ticket): string {
-  // A replacer doubles the cost, and only a list's grants still need one.
-  return JSON.stringify(ticket, ticket.reach?.grants && ((_name, value: unknown) => asJson(value)));
+  // JSON has neither bigints nor Infinity. A time or a cap that large is as good as none.
+  return JSON.stringify(ticket, (_name, value: unknown) =>
+    typeof value === "bigint" || value === Infinity ? Number.MAX_SAFE_INTEGER : value,
+  );
 }
 
 /** Tickets come back from our own adapters, so only what names the hold is checked. */
